@@ -23,8 +23,6 @@ const VERSION: u32 = 1;
 const SCENES_PER_FILE: u64 = 1000;
 /// A pair holds this many actors, and repeats some if it has fewer.
 const ACTORS: usize = 4;
-/// The share of pairs that have their picture. It costs more than all the rest of a pair.
-const PICTURED: f64 = 0.2;
 
 /// Write pairs on which to train the rectifier
 #[derive(Clone, Debug, clap::Args)]
@@ -104,9 +102,7 @@ impl Shard<'_> {
         let (actors, tracks) = cast.iter().map(|&actor| (whole.actors[actor], whole.tracks[actor].clone())).unzip();
         let window = Sketch { actors, tracks };
         let mut features = Features::new(scene, &window);
-        let is_pictured = rng.random_bool(PICTURED);
-        let mut sight =
-            if is_pictured { Sight::new(self.encoder, scene, &whole)? } else { Sight::blind(scene, &whole) };
+        let mut sight = Sight::new(self.encoder, scene, &whole)?;
         sight.anchors = cast.iter().map(|&actor| sight.anchors[actor]).collect();
         // The answers are to the pair as it is stored.
         let Features { tracks, frames, neighbours, fixtures, .. } = &mut features;

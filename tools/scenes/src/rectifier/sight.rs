@@ -39,12 +39,6 @@ fn grid(world: &World) -> Vec<[f32; 2]> {
 }
 
 impl Sight {
-    /// Nothing to be seen.
-    pub fn blind(scene: &Scene, window: &Sketch) -> Self {
-        let grid = grid(scene.world());
-        Self { tokens: vec![0.0; grid.len() * TOKEN_WIDTH], grid, anchors: vec![NOWHERE; window.actors.len()] }
-    }
-
     /// Renders the frame, and encodes it.
     pub fn new(encoder: &Runners, scene: &Scene, window: &Sketch) -> Result<Self> {
         let (first, grid) = (window.cut(0..1).unrectified(), grid(scene.world()));

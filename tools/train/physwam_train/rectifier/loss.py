@@ -13,6 +13,12 @@ AXES = (1.0, 1.0, 5.0, 20.0, 20.0, 20.0)
 # Steps are also learnt this far before an impact, in case it is called early.
 EARLY = 2
 IMPACT = 2.0
+# In tokens. An offset that leaves the image gets no gradient from it, so nothing else would bring it back.
+REACH = 0.5
+
+
+def straying(reach: Tensor) -> Tensor:
+    return (reach.float() - REACH).relu().mean()
 
 
 def event_weights(event: Tensor, frames: int) -> Tensor:

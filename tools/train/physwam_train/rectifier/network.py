@@ -19,13 +19,8 @@ def mlp(*widths: int) -> nn.Sequential:
     return nn.Sequential(*[layer for pair in layers for layer in pair][1:])
 
 
-class Norm(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.ones(width))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x * (x.square().mean(-1, keepdim=True) + EPSILON).rsqrt() * self.weight.to(x.dtype)
+def norm(width: int) -> nn.RMSNorm:
+    return nn.RMSNorm(width, EPSILON)
 
 
 class Attention(nn.Module):
@@ -33,7 +28,7 @@ class Attention(nn.Module):
 
     def __init__(self, row_width: int) -> None:
         super().__init__()
-        self.norm, self.query, self.out = Norm(WIDTH), nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH)
+        self.norm, self.query, self.out = norm(WIDTH), nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH)
         self.key, self.value = nn.Linear(row_width, WIDTH), nn.Linear(row_width, WIDTH)
 
     def forward(self, x: Tensor, rows: Tensor) -> Tensor:
@@ -46,8 +41,8 @@ class Attention(nn.Module):
 class Layer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.others, self.agents, self.map = Norm(WIDTH), Attention(WIDTH), Attention(WIDTH)
-        self.norm, self.ffn = Norm(WIDTH), mlp(WIDTH, 3 * WIDTH, WIDTH)
+        self.others, self.agents, self.map = norm(WIDTH), Attention(WIDTH), Attention(WIDTH)
+        self.norm, self.ffn = norm(WIDTH), mlp(WIDTH, 3 * WIDTH, WIDTH)
 
     def forward(self, x: Tensor, others: Tensor, neighbours: Tensor, fixtures: Tensor) -> Tensor:
         x = self.agents(x, torch.einsum("bakn,bnc->bakc", others, self.others(x)) + neighbours)
@@ -60,7 +55,7 @@ class Convolution(nn.Module):
 
     def __init__(self, width: int, dilation: int) -> None:
         super().__init__()
-        self.norm, self.dilation = Norm(width), dilation
+        self.norm, self.dilation = norm(width), dilation
         self.before, self.now, self.after, self.out = (nn.Linear(width, width) for _ in range(4))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -110,7 +105,7 @@ class Rectifier(nn.Module):
         self.meeting = mlp(meeting_width, WIDTH, WIDTH, WIDTH)
         self.image = Attention(example["image"].shape[-1])
         self.layers = nn.ModuleList(Layer() for _ in range(LAYERS))
-        self.norm, self.head = Norm(WIDTH), HEADS[head](*example["frames"].shape[-2:])
+        self.norm, self.head = norm(WIDTH), HEADS[head](*example["frames"].shape[-2:])
         for name, module in self.named_modules():
             if isinstance(module, nn.Linear):
                 gain = 0 if module in (self.offsets, self.head.out[-1]) else 0.3 if name.endswith("out") else 1
@@ -121,6 +116,10 @@ class Rectifier(nn.Module):
     def hidden_weights(self) -> list[nn.Parameter]:
         linears = (module for module in self.modules() if isinstance(module, nn.Linear))
         return [layer.weight for layer in linears if layer not in (self.offsets, self.head.out[-1])]
+
+    def reach(self, batch: Tensors) -> Tensor:
+        """How far from each actor the image is read, in tokens along each axis."""
+        return self.offsets(self.track(batch["tracks"])).abs()
 
     def forward(self, batch: Tensors) -> Tensor:
         x = self.track(batch["tracks"])

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .. import loop
 from ..files import Tensors, read_tensors, write_tensors
 from ..options import autocast
-from ..rectifier.loss import loss
+from ..rectifier.loss import loss, straying
 from ..rectifier.network import HEADS, Rectifier
 from ..rectifier.pairs import Pairs
 
@@ -31,8 +31,9 @@ class Rectify(loop.Task):
 
     def _measure(self, batch: Tensors) -> tuple[Tensor, Tensors]:
         with autocast(self.args, self.device):
-            guess = self.network(batch)
-        return loss(guess, batch)
+            guess, reach = self.network(batch), self.network.reach(batch)
+        total, figures = loss(guess, batch)
+        return total + (astray := straying(reach)), figures | {"astray": astray}
 
     def forward(self, progress: float, choice: float) -> tuple[Tensor, Tensors, int]:
         return *self.measure(self.pairs.draw(self.args.batch, self.device)), self.args.batch
