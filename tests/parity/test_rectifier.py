@@ -38,5 +38,5 @@ def test_rust_answers_as_pytorch_does(head, tmp_path):
 
     torch.testing.assert_close(pairs["answers"], network(pairs), rtol=1e-4, atol=1e-4)
     print(f"largest difference: {(pairs['answers'] - network(pairs)).abs().max():.1e}")
-    # The pictures took part. Only the built-in weights have learnt to do without them.
-    assert head == "builtin" or (pairs["answers"] - network(pairs | {"image": 0 * pairs["image"]})).abs().max() > 1e-2
+    # The pictures took part.
+    assert (pairs["answers"] - network(pairs | {"image": 0 * pairs["image"]})).abs().max() > 1e-2

@@ -1,6 +1,7 @@
 """The rectifier's loss and stage."""
 
 import subprocess
+from argparse import Namespace
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ from physwam_train.files import Refusal, read_tensors
 from physwam_train.rectifier.loss import event_weights, loss, track_errors
 from physwam_train.rectifier.network import HEADS, Rectifier
 from physwam_train.rectifier.pairs import Pairs, widened
-from physwam_train.stages.rectifier import FORMAT
+from physwam_train.stages.rectifier import FORMAT, Rectify
 from torch.testing import assert_close
 
 
@@ -40,6 +41,13 @@ def test_the_true_steps_leave_no_error_and_a_wrong_one_stays_to_the_end(pairs):
     pair, actor = (batch["impact"] < 30).nonzero()[0]
     guess[pair, actor, 30, 0] += 2
     assert_close(track_errors(guess, batch)[pair, actor, 29:, 0], torch.tensor([0.0] + [2.0] * 6), rtol=0, atol=1e-4)
+
+
+def test_the_stage_pulls_offsets_back_that_have_left_the_image(pairs):
+    task = Rectify(Namespace(pairs=pairs, head="mlp", compile=False, bf16=False, batch=8))
+    torch.nn.init.constant_(task.network.offsets.bias, 9.0)
+    task(0.0, 0.0)[0].backward()
+    assert (task.network.offsets.bias.grad > 0.1).all()
 
 
 def test_the_heads_are_of_one_size(pairs):

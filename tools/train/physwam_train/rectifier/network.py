@@ -19,8 +19,10 @@ def mlp(*widths: int) -> nn.Sequential:
     return nn.Sequential(*[layer for pair in layers for layer in pair][1:])
 
 
-def norm(width: int) -> nn.RMSNorm:
-    return nn.RMSNorm(width, EPSILON)
+class Norm(nn.RMSNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        # Autocast leaves the gain in f32, which the fused kernel does not take.
+        return F.rms_norm(x, self.normalized_shape, self.weight.to(x.dtype), EPSILON)
 
 
 class Attention(nn.Module):
@@ -28,7 +30,7 @@ class Attention(nn.Module):
 
     def __init__(self, row_width: int) -> None:
         super().__init__()
-        self.norm, self.query, self.out = norm(WIDTH), nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH)
+        self.norm, self.query, self.out = Norm(WIDTH), nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH)
         self.key, self.value = nn.Linear(row_width, WIDTH), nn.Linear(row_width, WIDTH)
 
     def forward(self, x: Tensor, rows: Tensor) -> Tensor:
@@ -41,8 +43,8 @@ class Attention(nn.Module):
 class Layer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.others, self.agents, self.map = norm(WIDTH), Attention(WIDTH), Attention(WIDTH)
-        self.norm, self.ffn = norm(WIDTH), mlp(WIDTH, 3 * WIDTH, WIDTH)
+        self.others, self.agents, self.map = Norm(WIDTH), Attention(WIDTH), Attention(WIDTH)
+        self.norm, self.ffn = Norm(WIDTH), mlp(WIDTH, 3 * WIDTH, WIDTH)
 
     def forward(self, x: Tensor, others: Tensor, neighbours: Tensor, fixtures: Tensor) -> Tensor:
         x = self.agents(x, torch.einsum("bakn,bnc->bakc", others, self.others(x)) + neighbours)
@@ -55,7 +57,7 @@ class Convolution(nn.Module):
 
     def __init__(self, width: int, dilation: int) -> None:
         super().__init__()
-        self.norm, self.dilation = norm(width), dilation
+        self.norm, self.dilation = Norm(width), dilation
         self.before, self.now, self.after, self.out = (nn.Linear(width, width) for _ in range(4))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -105,7 +107,7 @@ class Rectifier(nn.Module):
         self.meeting = mlp(meeting_width, WIDTH, WIDTH, WIDTH)
         self.image = Attention(example["image"].shape[-1])
         self.layers = nn.ModuleList(Layer() for _ in range(LAYERS))
-        self.norm, self.head = norm(WIDTH), HEADS[head](*example["frames"].shape[-2:])
+        self.norm, self.head = Norm(WIDTH), HEADS[head](*example["frames"].shape[-2:])
         for name, module in self.named_modules():
             if isinstance(module, nn.Linear):
                 gain = 0 if module in (self.offsets, self.head.out[-1]) else 0.3 if name.endswith("out") else 1
