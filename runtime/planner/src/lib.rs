@@ -32,6 +32,7 @@ pub use odometry::{Odometry, Track};
 pub use planner::{Plan, Planner};
 pub use proposer::{Origin, Proposer};
 pub use scheduler::{Rung, Scheduler, default_ladder};
+pub use spline::hermite;
 pub use sync::{DEFAULT_COMMAND, Observation, SensorEvent, SyncConfig, Synchronizer};
 pub use time::CLOCK_JUMP_NS;
 pub use views::model_rig;

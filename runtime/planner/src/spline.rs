@@ -48,7 +48,7 @@ impl Spline {
 }
 
 /// The value and slope at `share` of the cubic that has these (value, slope) pairs at 0 and 1.
-pub(crate) fn hermite([(from, from_slope), (to, to_slope)]: [(f64, f64); 2], share: f64) -> (f64, f64) {
+pub fn hermite([(from, from_slope), (to, to_slope)]: [(f64, f64); 2], share: f64) -> (f64, f64) {
     let square = 3.0 * (to - from) - 2.0 * from_slope - to_slope;
     let cube = 2.0 * (from - to) + from_slope + to_slope;
     (

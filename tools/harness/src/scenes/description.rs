@@ -8,6 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use nalgebra::{Isometry2, UnitComplex, Vector2};
+use physwam_planner::hermite;
 use physwam_scenes::{Actor, Kind, MAX_ACTORS, RATE_HZ, Scene, Sketch, rectifier};
 use serde::Deserialize;
 
@@ -129,10 +130,9 @@ fn smooth(points: &[Point], value: fn(&Point) -> f64, t_s: f64) -> f64 {
         if before * after > 0.0 { 2.0 * before * after / (before + after) } else { 0.0 }
     };
     let at = (points.partition_point(|point| point.t_s <= t_s).max(1) - 1).min(last);
-    let elapsed_s = t_s - points[at].t_s;
-    let (share, [leaving, arriving]) = (elapsed_s / (points[at + 1].t_s - points[at].t_s), [at, at + 1].map(slope));
-    let bend = (leaving - chord(at)) * (1.0 - share) - (arriving - chord(at)) * share;
-    value(&points[at]) + elapsed_s * (chord(at) + (1.0 - share) * bend)
+    let span_s = points[at + 1].t_s - points[at].t_s;
+    let ends = [at, at + 1].map(|end| (value(&points[end]), slope(end) * span_s));
+    hermite(ends, (t_s - points[at].t_s) / span_s).0
 }
 
 /// A pose for each frame. A road user points the way that it moves, and reverses where it would have to turn about.
