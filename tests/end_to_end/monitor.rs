@@ -130,9 +130,10 @@ fn a_frozen_or_killed_proposer_stops_the_vehicle_and_the_run_replays_alike() {
 /// A copy of a run whose settings are not those that it ran with.
 fn with_gentler_braking(run: &Path) -> PathBuf {
     let bag = Bag::open(run).unwrap();
-    let settings =
-        bag.recording().unwrap().metadata["run"].replace("normal_braking_mps2\":3", "normal_braking_mps2\":2");
-    let copy = Recorder::start(run.parent().unwrap(), "monitor", &[("run_version", "2"), ("run", &settings)]).unwrap();
+    let metadata = &bag.recording().unwrap().metadata;
+    let settings = metadata["run"].replace("normal_braking_mps2\":3", "normal_braking_mps2\":2");
+    let altered = [("run_version", &*metadata["run_version"]), ("run", &settings)];
+    let copy = Recorder::start(run.parent().unwrap(), "monitor", &altered).unwrap();
     for record in bag.read(|_| true).map(Result::unwrap) {
         copy.channel::<Empty>(&record.topic.name).record(record.time_ns, record.data);
     }

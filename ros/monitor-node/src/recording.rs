@@ -17,8 +17,8 @@ use crate::{Reply, Settings, Source, StateReport, Supervisor, VerdictReport};
 
 /// The node's name in a recording.
 pub const NODE: &str = "monitor";
-/// The monitor of version 1 took every obstacle to stand still, and its settings have no key for that.
-const VERSION: u32 = 2;
+/// The versions differ in their monitor's foresight, which [`supervisor`] restores.
+const VERSION: u32 = 3;
 const METADATA_KEY: &str = "run";
 /// Holds the ROS time less the monotonic time, in nanoseconds, whenever that changes.
 const CLOCK_TOPIC: &str = "/physwam/monitor/clock_offset_ns";
@@ -90,8 +90,8 @@ impl Comparison {
 
 /// Feeds a run that `physwam-monitor --record` stored to a new monitor, and compares the two.
 pub fn replay(bag: &Bag) -> anyhow::Result<Comparison> {
-    let run = read_run(bag)?;
-    let mut supervisor = Supervisor::new(&run.settings, run.boot_id)?;
+    let (run, version) = read_run(bag)?;
+    let mut supervisor = supervisor(&run, version)?;
     let mut comparison = Comparison::default();
     let (mut offset_ns, mut verdict, mut state) = (0_i64, None, None);
     for record in bag.read(|_| true) {
@@ -124,7 +124,20 @@ pub fn replay(bag: &Bag) -> anyhow::Result<Comparison> {
     Ok(comparison)
 }
 
-fn read_run(bag: &Bag) -> anyhow::Result<Run> {
+/// The monitor that made a run.
+fn supervisor(run: &Run, version: u32) -> anyhow::Result<Supervisor> {
+    let mut settings = run.settings.clone();
+    if version == 1 {
+        settings.section.limits.foresight_s = 0.0;
+    }
+    let mut supervisor = Supervisor::new(&settings, run.boot_id)?;
+    if version == 2 {
+        supervisor.monitor().use_first_foresight();
+    }
+    Ok(supervisor)
+}
+
+fn read_run(bag: &Bag) -> anyhow::Result<(Run, u32)> {
     let recording = bag.recording().filter(|recording| recording.node == NODE);
     let recording = recording.context("this bag was not recorded by `physwam-monitor --record`")?;
     let value = |key| recording.metadata.get(key).with_context(|| format!("the recording has no `{key}`"));
@@ -137,11 +150,7 @@ fn read_run(bag: &Bag) -> anyhow::Result<Run> {
         "the disk lost {} messages of this run, so it cannot be repeated; record to a faster disk",
         recording.losses
     );
-    let mut run: Run = serde_json::from_str(value(METADATA_KEY)?).context("the recording's settings are damaged")?;
-    if version == 1 {
-        run.settings.section.limits.foresight_s = 0.0;
-    }
-    Ok(run)
+    Ok((serde_json::from_str(value(METADATA_KEY)?).context("the recording's settings are damaged")?, version))
 }
 
 fn parse<T: serde::de::DeserializeOwned>(record: &Record) -> anyhow::Result<T> {

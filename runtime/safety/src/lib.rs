@@ -4,9 +4,10 @@
 //! and allocates nothing, so the same calls always give the same results.
 //!
 //! To read it, start at `monitor/mod.rs` (states and latches), then `monitor/review.rs` and `dynamics.rs` (what is
-//! denied), then `path.rs` (how speed is limited), then `movers.rs`, `threat.rs` and `monitor/foresight.rs` (what moves).
+//! denied), then `path.rs` (how speed is limited), then `monitor/foresight.rs` and what it uses (what moves).
 #![no_std]
 
+mod approach;
 mod clock;
 mod config;
 mod dynamics;

@@ -3,9 +3,10 @@
 //! A thing that comes out from behind another grows at one edge, and one that moves shifts both. Speeds are taken
 //! along and across the path, so that traffic that follows a bend is not taken to be leaving its lane.
 
+use core::ops::Range;
+
 use crate::obstacles::Outline;
 use crate::odometry::Jump;
-use crate::path::Path;
 use crate::{ObstacleGrid, Pose, seconds};
 
 /// How many clouds are kept.
@@ -13,7 +14,7 @@ const SWEEPS: usize = 5;
 /// A speed towards the path needs this many, and any other one more.
 const FEWEST_SWEEPS: usize = 3;
 /// A cloud that comes sooner after the last is passed over, so that a fast sensor's history is no shorter.
-const SPACING_NS: i64 = 75_000_000;
+pub(crate) const SPACING_NS: i64 = 75_000_000;
 /// An older cloud says nothing of how things move now.
 const OLDEST_S: f64 = 1.0;
 /// Of each cloud. The furthest ahead are left out, and so are taken to stand still.
@@ -21,7 +22,7 @@ const MAX_THINGS: usize = 128;
 /// A thing that would have had to go faster than this is another thing.
 const FASTEST_MPS: f64 = 40.0;
 /// An edge is placed no better than this, and worse with distance, as the beams spread.
-const NOISE_M: f64 = 0.04;
+pub(crate) const NOISE_M: f64 = 0.04;
 const NOISE_PER_M: f64 = 0.001;
 /// A speed counts from this many standard errors. An edge that jumps once, however far, gives 3 at most.
 const SURE_ERRORS: f64 = 3.2;
@@ -104,19 +105,20 @@ impl Movers {
         self.sweeps.iter_mut().for_each(|sweep| jump.carry(&mut sweep.odom_from_grid));
     }
 
-    /// The things that come towards a path, or down it.
-    pub fn nearing(&self, path: &Path, now_ns: i64) -> impl Iterator<Item = Mover> {
-        let count = self.sweeps.front().map_or(0, |sweep| sweep.things.len());
-        let locate = path.locator();
-        (0..count).filter_map(move |index| {
-            let sightings = self.sweeps.iter().scan(Some(index as u8), |index, sweep| {
-                let thing = &sweep.things[usize::from((*index)?)];
-                *index = thing.earlier;
-                let (age_s, place) = (seconds(now_ns - sweep.time_ns), sweep.odom_from_grid.placer());
-                (age_s <= OLDEST_S).then(|| (age_s, spans(&thing.outline, |point| locate(place(point)))))
-            });
-            Mover::measure(sightings.collect())
-        })
+    /// Those of the newest cloud.
+    pub fn things(&self) -> Range<u8> {
+        0..self.sweeps.front().map_or(0, |sweep| sweep.things.len() as u8)
+    }
+
+    /// A thing, if it comes towards a path or down it. `locate` is the path's.
+    pub fn nearing(&self, thing: u8, locate: &impl Fn([f64; 2]) -> [f64; 2], now_ns: i64) -> Option<Mover> {
+        let sightings = self.sweeps.iter().scan(Some(thing), |index, sweep| {
+            let thing = &sweep.things[usize::from((*index)?)];
+            *index = thing.earlier;
+            let (age_s, place) = (seconds(now_ns - sweep.time_ns), sweep.odom_from_grid.placer());
+            (age_s <= OLDEST_S).then(|| (age_s, spans(&thing.outline, |point| locate(place(point)))))
+        });
+        Mover::measure(sightings.collect())
     }
 }
 
@@ -154,7 +156,7 @@ impl Mover {
 }
 
 /// The slope of the line that fits times and places best, or zero if scatter or noise could account for it.
-fn speed_mps(samples: impl ExactSizeIterator<Item = [f64; 2]> + Clone, noise_m: f64) -> f64 {
+pub(crate) fn speed_mps(samples: impl ExactSizeIterator<Item = [f64; 2]> + Clone, noise_m: f64) -> f64 {
     let count = samples.len() as f64;
     let [mean_s, mean_m] = [0, 1].map(|axis| samples.clone().map(|sample| sample[axis]).sum::<f64>() / count);
     let sum = |term: &dyn Fn(f64, f64) -> f64| samples.clone().map(|[s, m]| term(s - mean_s, m - mean_m)).sum::<f64>();

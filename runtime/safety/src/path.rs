@@ -8,6 +8,9 @@ use crate::{Limits, MAX_POINTS, MAX_POSES, Point, Pose, STEP_S, Trajectory};
 const MIN_POINTS: usize = 10;
 /// The distance between two footprints that are tested along the path.
 const SWEEP_M: f64 = 0.25;
+/// The bend at a path's end is read over this distance, and one that is less than this is none.
+const BEND_M: f64 = 4.0;
+const STRAIGHT_PER_M: f64 = 0.002;
 
 #[derive(Clone, Copy, Debug)]
 struct Node {
@@ -88,8 +91,15 @@ impl Path {
         }
     }
 
-    /// Gives how far along the path a point is, and how far to its left.
-    pub fn locator(&self) -> impl Fn([f64; 2]) -> [f64; 2] {
+    /// The curvature with which the path ends, if it bends there.
+    pub fn last_bend_per_m(&self) -> Option<f64> {
+        let (end_m, over_m) = (self.length_m(), self.length_m().min(BEND_M));
+        let curvature_per_m = self.pose(end_m - over_m).locate(&self.pose(end_m)).yaw_rad / over_m.max(1.0);
+        (curvature_per_m.abs() >= STRAIGHT_PER_M).then_some(curvature_per_m)
+    }
+
+    /// Gives how far along the path a point is, and how far to its left. Past its end, the path has the given bend.
+    pub fn locator(&self, bend_per_m: Option<f64>) -> impl Fn([f64; 2]) -> [f64; 2] {
         let headings: heapless::Vec<_, MAX_POSES> =
             self.nodes.iter().map(|node| libm::sincos(node.pose.yaw_rad)).collect();
         move |[x_m, y_m]| {
@@ -98,7 +108,13 @@ impl Path {
             let squares = self.nodes.iter().map(offset_m).map(|[x, y]| (x * x + y * y).to_bits());
             let (index, _) = squares.enumerate().min_by_key(|&(_, square)| square).expect("a path has nodes");
             let ([x, y], (sin, cos)) = (offset_m(&self.nodes[index]), headings[index]);
-            [self.nodes[index].along_m + cos * x + sin * y, cos * y - sin * x]
+            let [along_m, left_m] = [self.nodes[index].along_m + cos * x + sin * y, cos * y - sin * x];
+            let beyond_m = along_m - self.length_m();
+            bend_per_m.filter(|_| beyond_m > 0.0).map_or([along_m, left_m], |bend_per_m| {
+                // From the bend's centre, in radii.
+                let (ahead, out) = (bend_per_m * beyond_m, 1.0 - bend_per_m * left_m);
+                [self.length_m() + libm::atan2(ahead, out) / bend_per_m, (1.0 - libm::hypot(ahead, out)) / bend_per_m]
+            })
         }
     }
 

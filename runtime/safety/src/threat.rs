@@ -40,7 +40,7 @@ impl Threat {
         let (Self { mover, anchor: (pose, along_m), .. }, since_ns) = (*self, now_ns - self.last_ns);
         let is_sure = mover.along_mps > 0.0 || self.lasted_ns >= SURE_NS;
         (is_sure && since_ns <= MEMORY_NS).then(|| {
-            let shift_m = path.locator()([pose.x_m, pose.y_m])[0] - along_m;
+            let shift_m = path.locator(None)([pose.x_m, pose.y_m])[0] - along_m;
             let (age_s, along_m) = (mover.age_s + seconds(since_ns), mover.along_m.map(|at_m| at_m + shift_m));
             // That it leaves the path has to be seen.
             Mover { age_s, along_m, inwards_mps: mover.inwards_mps.max(0.0), ..mover }

@@ -1,5 +1,7 @@
 //! Runs that an earlier release recorded.
 
+use std::path::Path;
+
 use physwam_bag::{Bag, Recorder};
 use physwam_monitor_node::{NODE, Source, StateReport, Supervisor, replay};
 use physwam_msgs::{Bytes, Empty, Header, Message, StringMsg, UInt8MultiArray};
@@ -59,6 +61,24 @@ fn a_run_of_version_1_is_judged_again_without_foresight() {
         recorder.finish().unwrap();
         replay(&Bag::open(&path).unwrap()).map(|comparison| comparison.passed()).map_err(|error| error.to_string())
     };
-    let refusal = Err("the run has version 3, and this release reads 1 to 2".into());
-    assert_eq!(["1", "2", "3"].map(replayed), [Ok(true), Ok(false), refusal]);
+    let refusal = Err("the run has version 4, and this release reads 1 to 3".into());
+    assert_eq!(["1", "2", "3", "4"].map(replayed), [Ok(true), Ok(false), Ok(false), refusal]);
+}
+
+/// The run has oncoming traffic past the end of a bend, and then a car that comes down the path beside a wall.
+#[test]
+fn a_stored_run_of_version_2_is_judged_again_by_its_own_foresight() {
+    let bag = Bag::open(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/formats/monitor-run-2")).unwrap();
+    let comparison = replay(&bag).unwrap();
+    assert_eq!((comparison.ticks, comparison.first_difference), (16, None));
+
+    let (folder, run) = (tempfile::tempdir().unwrap(), &bag.recording().unwrap().metadata["run"]);
+    let recorder = Recorder::start(folder.path(), NODE, &[("run_version", "3"), ("run", run)]).unwrap();
+    for record in bag.read(|_| true).map(Result::unwrap) {
+        recorder.channel::<Empty>(&record.topic.name).record(record.time_ns, record.data);
+    }
+    let path = recorder.path().to_owned();
+    recorder.finish().unwrap();
+    // The first is no threat in its last four ticks, and the second is one in its last five.
+    assert_eq!(replay(&Bag::open(&path).unwrap()).unwrap().differences, 9);
 }

@@ -4,7 +4,7 @@ use super::Monitor;
 use super::foresight::Passage;
 use crate::obstacles::{AHEAD_M, Footprint};
 use crate::path::{Bounds, Cursor, Path};
-use crate::{Fault, LimitCause, Limits, MAX_POINTS, Pose, STEP_NS, State, Trajectory, seconds};
+use crate::{Fault, LimitCause, Limits, MAX_POINTS, ObstacleGrid, Pose, STEP_NS, State, Trajectory, seconds};
 
 /// Normal braking aims this far short of a stop point or of the gap to an obstacle. A standing vehicle needs as much
 /// again to move off, so that it does not creep whenever the sensor's noise gives it room.
@@ -66,16 +66,10 @@ impl Monitor {
     /// Sets the course's bounds from the newest good inputs, live or not.
     pub(super) fn limit(&mut self) -> Option<Limit> {
         let (course, limits) = (self.course.as_ref()?, self.config.limits);
-        let vehicle = self.live_odometry();
-        // Without odometry the vehicle is taken to be on the trajectory.
-        let error = vehicle.map_or(Pose::default(), |vehicle| course.pose().locate(&vehicle.pose));
-        let speed_mps = vehicle.map_or(course.cursor.speed_mps, |vehicle| vehicle.speed_mps.max(0.0));
-        let (vehicle_m, end_m) = (course.cursor.along_m + error.x_m, course.path.length_m());
-
-        let half_width_m = self.config.vehicle.width_m / 2.0 + limits.side_margin_m + error.y_m.abs();
-        let passage = Passage { along_m: vehicle_m, speed_mps, half_width_m, gap_m: limits.obstacle_gap_m };
+        let (passage, end_m) = (self.passage(course), course.path.length_m());
+        let Passage { along_m: vehicle_m, speed_mps, .. } = passage;
         let contact_m = self.obstacle_contact_m(&course.path, passage);
-        let (mover_stop_m, threat) = self.foresee(&course.path, passage);
+        let (mover_stop_m, threat) = self.foresee(&course.path, passage, contact_m);
         let slack_m = if course.cursor.speed_mps == 0.0 { 2.0 * SLACK_M } else { SLACK_M };
         let (mut cause, mut aim_m, mut latest_m) = (LimitCause::PathEnd, end_m, end_m);
         for (nearer_cause, stop_m) in [
@@ -102,14 +96,36 @@ impl Monitor {
         Some(Limit { speed_mps, cause, pose, distance_m: latest_m - vehicle_m })
     }
 
+    /// Without odometry the vehicle is taken to be on the trajectory.
+    pub(super) fn passage(&self, course: &Course) -> Passage {
+        let (vehicle, limits) = (self.live_odometry(), &self.config.limits);
+        let error = vehicle.map_or(Pose::default(), |vehicle| course.pose().locate(&vehicle.pose));
+        Passage {
+            along_m: course.cursor.along_m + error.x_m,
+            speed_mps: vehicle.map_or(course.cursor.speed_mps, |vehicle| vehicle.speed_mps.max(0.0)),
+            half_width_m: self.config.vehicle.width_m / 2.0 + limits.side_margin_m + error.y_m.abs(),
+            gap_m: limits.obstacle_gap_m,
+        }
+    }
+
     /// Where on the path the body, as wide as the passage, first meets an obstacle.
     pub(super) fn obstacle_contact_m(&self, path: &Path, passage: Passage) -> Option<f64> {
+        self.contact_in_m(&self.inputs.grid, self.inputs.odom_from_grid?.value, path, passage)
+    }
+
+    /// The same, in any grid.
+    pub(super) fn contact_in_m(
+        &self,
+        grid: &ObstacleGrid,
+        odom_from_grid: Pose,
+        path: &Path,
+        passage: Passage,
+    ) -> Option<f64> {
         let (vehicle, Passage { along_m: from_m, half_width_m, gap_m, .. }) = (&self.config.vehicle, passage);
         let footprint = Footprint { front_m: vehicle.front_m, rear_m: vehicle.rear_m, half_width_m };
-        let odom_from_grid = self.inputs.odom_from_grid?.value;
         // The gap is also kept to what stands just past the end of the path.
         let to_m = (path.length_m() + gap_m + 2.0 * SLACK_M).min(from_m + AHEAD_M);
-        path.first_contact_m(from_m, to_m, |pose| self.inputs.grid.depth_m(&odom_from_grid.locate(pose), &footprint))
+        path.first_contact_m(from_m, to_m, |pose| grid.depth_m(&odom_from_grid.locate(pose), &footprint))
     }
 
     /// Where on the path the front bumper draws level with the stop point. A plan cannot swerve around it.

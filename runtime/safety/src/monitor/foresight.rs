@@ -1,11 +1,11 @@
 //! What is about to go wrong: something moves into the path or down it, or a new plan turns the path into something.
 
 use super::Monitor;
-use crate::Pose;
 use crate::movers::{Mover, Span};
 use crate::obstacles::Footprint;
 use crate::path::Path;
 use crate::threat::Threat;
+use crate::{ObstacleGrid, Pose};
 
 /// A slower vehicle is taken to have this speed, so that it does not move off into something.
 const SLOWEST_MPS: f64 = 1.0;
@@ -25,17 +25,60 @@ pub(super) struct Passage {
 }
 
 impl Monitor {
-    /// The nearest stop for a mover, and the threat to remember.
-    pub(super) fn foresee(&self, path: &Path, passage: Passage) -> (Option<f64>, Option<Threat>) {
+    /// The nearest stop for a mover, and the threat to remember. `contact_m` is where the path meets an obstacle.
+    pub(super) fn foresee(
+        &self,
+        path: &Path,
+        passage: Passage,
+        contact_m: Option<f64>,
+    ) -> (Option<f64>, Option<Threat>) {
         let (now_ns, threat) = (self.clock.now_ns, self.inputs.threat);
         let mut lost = threat.and_then(|threat| threat.recall(path, now_ns)).filter(|lost| self.is_there(path, lost));
-        let nearing =
-            self.inputs.movers.nearing(path, now_ns).inspect(|mover| _ = lost.take_if(|lost| lost.is_near(mover)));
-        let stops = nearing.filter_map(|mover| Some((self.mover_stop_m(mover, passage)?, mover)));
-        let nearest = stops.min_by(|a, b| a.0.total_cmp(&b.0));
-        let stops_m = [nearest.map(|(stop_m, _)| stop_m), lost.and_then(|lost| self.mover_stop_m(lost, passage))];
+        let movers =
+            self.judge_movers(path, passage).inspect(|(mover, _)| _ = lost.take_if(|lost| lost.is_near(mover)));
+        let nearest = movers.filter_map(|(mover, stop_m)| Some((stop_m?, mover))).min_by(|a, b| a.0.total_cmp(&b.0));
+        let others = lost.into_iter().chain(contact_m.and_then(|contact_m| self.oncoming(contact_m)));
+        let stops_m = others.filter_map(|mover| self.mover_stop_m(mover, passage));
         let renewed = nearest.map(|(_, mover)| Threat::new(mover, path, passage.along_m, now_ns, threat));
-        (stops_m.into_iter().flatten().reduce(f64::min), renewed.or(threat))
+        (stops_m.chain(nearest.map(|(stop_m, _)| stop_m)).reduce(f64::min), renewed.or(threat))
+    }
+
+    /// Each thing that comes nearer, with its stop if it is a threat.
+    ///
+    /// Past the path's end the road may go straight on or keep its bend, and a threat must be one either way. Otherwise
+    /// all oncoming traffic on the inside of a bend would be one.
+    fn judge_movers(&self, path: &Path, passage: Passage) -> impl Iterator<Item = (Mover, Option<f64>)> {
+        let (movers, now_ns, straight) = (&self.inputs.movers, self.clock.now_ns, path.locator(None));
+        let bend_per_m = path.last_bend_per_m().filter(|_| !self.has_first_foresight);
+        movers.things().filter_map(move |thing| {
+            let mover = movers.nearing(thing, &straight, now_ns)?;
+            let is_threat_on_the_bend = |_: &f64| {
+                let bent = movers.nearing(thing, &path.locator(bend_per_m), now_ns);
+                bent.and_then(|bent| self.mover_stop_m(bent, passage)).is_some()
+            };
+            Some((mover, self.mover_stop_m(mover, passage).filter(is_threat_on_the_bend)))
+        })
+    }
+
+    /// Measures the first obstacle on the path in a new cloud, before that takes the last one's place.
+    pub(super) fn watch_approach(&mut self, time_ns: i64, odom_from_grid: Pose, grid: &ObstacleGrid) {
+        let course = self.course.as_ref().filter(|_| !self.has_first_foresight);
+        let way = course.map(|course| (&course.path, self.passage(course)));
+        let contact_m = way.and_then(|(path, passage)| self.contact_in_m(grid, odom_from_grid, path, passage));
+        let earlier_m = contact_m.and(way).and_then(|(path, passage)| self.obstacle_contact_m(path, passage));
+        self.inputs.approach.see(time_ns, contact_m, earlier_m);
+    }
+
+    /// The first obstacle on the path, if it comes down it.
+    fn oncoming(&self, contact_m: f64) -> Option<Mover> {
+        Some(Mover {
+            age_s: self.ages().obstacles_s?,
+            along_m: [contact_m + self.config.vehicle.front_m; 2],
+            aside_m: [0.0; 2],
+            side: 1.0,
+            along_mps: -self.inputs.approach.oncoming_mps(self.clock.now_ns)?,
+            inwards_mps: 0.0,
+        })
     }
 
     /// Whether the newest cloud has anything as near to the path as a mover should be by now.
@@ -84,8 +127,8 @@ impl Monitor {
             let bare = Passage { along_m, speed_mps, half_width_m: self.config.vehicle.width_m / 2.0, gap_m: 0.0 };
             // Past its end a path goes straight on, so one that stops in a turn would point at traffic in its own lane.
             let is_reached = |mover: &Mover| mover.along_m[0] <= path.length_m() + self.config.vehicle.front_m;
-            let movers = self.inputs.movers.nearing(path, self.clock.now_ns).filter(is_reached);
-            let stops_m = movers.filter_map(|mover| self.mover_stop_m(mover, bare));
+            let stops_m =
+                self.judge_movers(path, bare).filter_map(|(mover, stop_m)| stop_m.filter(|_| is_reached(&mover)));
             stops_m.chain(self.obstacle_contact_m(path, bare)).any(|stop_m| stop_m < along_m + stopping_m)
         };
         let course = self.course.as_ref().filter(|_| self.state.is_armed() && limits.foresight_s > 0.0);

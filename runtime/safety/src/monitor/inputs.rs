@@ -1,6 +1,7 @@
 //! The newest good value of each input, and when an input counts as lost.
 
 use super::Monitor;
+use crate::approach::Approach;
 use crate::movers::Movers;
 use crate::odometry::{Jump, Track};
 use crate::threat::Threat;
@@ -63,6 +64,7 @@ pub(super) struct Inputs {
     pub odom_from_grid: Option<Timed<Pose>>,
     pub movers: Movers,
     pub threat: Option<Threat>,
+    pub approach: Approach,
     pub rules: Option<Timed<Rules>>,
     /// Whether the vehicle is autonomous.
     pub mode: Option<Timed<bool>>,
@@ -171,6 +173,7 @@ impl Monitor {
     fn take_obstacles(&mut self, stamp_ns: i64, grid: &ObstacleGrid) -> Option<()> {
         let time_ns = self.place_stamp(stamp_ns, self.inputs.odom_from_grid.map(|grid| grid.time_ns))?;
         let value = self.inputs.track.near(time_ns, self.config.timeouts.odometry_s)?.pose_at(time_ns);
+        self.watch_approach(time_ns, value, grid);
         self.inputs.odom_from_grid = Some(Timed { value, time_ns });
         self.inputs.grid.clone_from(grid);
         self.inputs.movers.see(time_ns, value, grid);

@@ -75,6 +75,7 @@ pub struct Monitor {
     hold: Pose,
     course: Option<Course>,
     trajectory: Trajectory,
+    has_first_foresight: bool,
 }
 
 impl Monitor {
@@ -96,7 +97,14 @@ impl Monitor {
             hold: Pose::default(),
             course: None,
             trajectory: Trajectory::default(),
+            has_first_foresight: false,
         })
+    }
+
+    /// Only for judging a recording of version 2 again. Its monitor knew a mover by its outline alone, and took every
+    /// path to go straight on past its end.
+    pub fn use_first_foresight(&mut self) {
+        self.has_first_foresight = true;
     }
 
     /// What the monitor was started with.

@@ -223,6 +223,84 @@ fn oncoming_traffic_that_follows_a_bend_is_passed_and_one_that_cuts_it_is_not() 
 }
 
 #[test]
+fn past_the_end_of_a_bend_only_what_is_a_threat_whether_or_not_the_road_goes_on_bending_is_one() {
+    // The plan is 16 m long, and bends around a centre 20 m to one side.
+    let stops = |side: f64, inside_m: f64, goes_on_bending: bool| {
+        let place = |[x_m, y_m]: [f64; 2]| {
+            let bent_m = if goes_on_bending { x_m } else { x_m.min(16.0) };
+            let turn_rad = bent_m / 20.0;
+            let on_path = Pose::new(20.0 * turn_rad.sin(), 20.0 * (1.0 - turn_rad.cos()), turn_rad);
+            let point = on_path.place(&Pose::new(x_m - bent_m, y_m, 0.0));
+            [point.x_m, side * point.y_m]
+        };
+        let points = |time_s| car(20.0, inside_m, [-7.5, 0.0]).points(time_s).into_iter().map(place).collect();
+        let mut world = watched(config(10), 4.0, 5, 0.1, points);
+        world.offer(Script { cruise_mps: 4.0, curvature_per_m: side * 0.05 }.poses(Pose::default(), 4.0, 41));
+        world.mover_stop_m().is_some()
+    };
+    for side in [1.0, -1.0] {
+        let cases = [(2.0, true), (2.0, false), (-0.875, true), (-0.875, false)];
+        assert_eq!(cases.map(|(inside_m, bends)| stops(side, inside_m, bends)), [false, false, true, true], "{side}");
+    }
+}
+
+/// Where the monitor stops for a mover, after `count` clouds of a thing that touches a wall and so has no outline.
+fn stop_beside_a_wall(count: u32, period_s: f64, thing: impl Fn(f64) -> Points) -> Option<f64> {
+    let wall = Thing { size_m: [60.0, 0.0], ..car(0.0, 1.625, [0.0; 2]) }.points(0.0);
+    let start_s = -period_s * f64::from(count);
+    let mut world = watched(config(10), SPEED_MPS, 1, period_s, |_| Vec::new());
+    for cloud in 1..=count {
+        let from_m = world.car.pose.x_m;
+        world.offer(along_x(|time_s| from_m + SPEED_MPS * time_s));
+        world.run(period_s);
+        let mut points = thing(start_s + period_s * f64::from(cloud));
+        // The thing's places count from where the vehicle ends.
+        points.iter_mut().for_each(|[x_m, _]| *x_m -= SPEED_MPS * start_s);
+        world.show(&[points, wall.clone()].concat());
+    }
+    world.mover_stop_m()
+}
+
+#[test]
+fn the_first_obstacle_on_the_path_is_stopped_for_if_it_comes_down_it_whatever_it_touches() {
+    let oncoming = |speed_mps: f64| move |time_s| car(20.0, -0.5, [-speed_mps, 0.0]).points(time_s);
+    // A cell counts from 0.089 m before its centre.
+    let stop_m = (20.0 + HALF_M - 0.089 - REACH_M - 6.0) / 3.0;
+    assert_near(stop_beside_a_wall(4, 0.1, oncoming(7.5)).unwrap(), stop_m, 1e-6);
+    assert_eq!(stop_beside_a_wall(3, 0.1, oncoming(7.5)), None);
+    assert_eq!([2.5, 1.25, 0.0].map(|mps| stop_beside_a_wall(6, 0.1, oncoming(mps)).is_some()), [true, false, false]);
+    // A fast sensor needs as long.
+    assert_eq!([12, 13].map(|count| stop_beside_a_wall(count, 0.02, oncoming(6.25)).is_some()), [false, true]);
+}
+
+#[test]
+fn the_first_obstacle_is_not_oncoming_if_it_jumps_once_or_was_missing_from_a_cloud() {
+    for at_s in [-0.25, -0.15, -0.05] {
+        let jumping = |time_s| car(if time_s < at_s { 24.0 } else { 18.0 }, -0.5, [0.0; 2]).points(0.0);
+        assert_eq!(stop_beside_a_wall(6, 0.1, jumping), None, "{at_s}");
+    }
+    let missing = |at_s: f64| {
+        let points = |time_s: f64| car(20.0, -0.5, [-7.5, 0.0]).points(time_s);
+        stop_beside_a_wall(7, 0.1, |time_s| if (time_s - at_s).abs() < 0.05 { Vec::new() } else { points(time_s) })
+    };
+    assert_eq!([-0.4, -0.3].map(|at_s| missing(at_s).is_some()), [true, false]);
+}
+
+#[test]
+fn plans_that_meet_a_wall_ever_sooner_do_not_make_it_oncoming() {
+    let wall = Thing { size_m: [60.0, 0.0], ..car(0.0, 3.0, [0.0; 2]) }.points(0.0);
+    let mut world = watched(config(10), SPEED_MPS, 1, 0.1, |_| wall.clone());
+    for plan in 0..8 {
+        let script = Script { cruise_mps: SPEED_MPS, curvature_per_m: 0.006 + 0.002 * f64::from(plan) };
+        assert_eq!(world.offer(script.poses(world.car.pose, SPEED_MPS, 41)), Outcome::Approved);
+        world.run(0.1);
+        world.show(&wall);
+        world.tick();
+        assert_eq!(world.seen.limit.unwrap().cause, LimitCause::Obstacle);
+    }
+}
+
+#[test]
 fn a_threat_whose_speed_is_lost_is_remembered_for_a_second_while_something_is_where_it_should_be() {
     // Once it touches this wall, it is no thing of its own.
     let wall = |y_m| Thing { size_m: [40.0, 0.0], ..car(0.0, y_m, [0.0; 2]) }.points(0.0);
@@ -243,7 +321,7 @@ fn a_threat_whose_speed_is_lost_is_remembered_for_a_second_while_something_is_wh
         };
         (1..=16).map(cloud).skip(clear_clouds as usize).take_while(|&stops| stops).count()
     };
-    let (cutting_in, oncoming) = (car(10.0, 2.0, [5.0, -1.25]), car(36.0, 0.0, [-7.5, 0.0]));
+    let (cutting_in, oncoming) = (car(10.0, 2.0, [5.0, -1.25]), car(36.0, 4.75, [-7.5, -2.5]));
     // After 0.4 s the first is in the path, and so is a plain obstacle.
     let remembered = [(cutting_in, 0, true), (cutting_in, 0, false), (oncoming, 0, true), (oncoming, 3, true)];
     assert_eq!(remembered.map(|(thing, clear_clouds, stays)| stops(thing, clear_clouds, stays)), [4, 0, 0, 11]);
