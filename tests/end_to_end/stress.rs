@@ -36,10 +36,50 @@ fn the_monitor_avoids_the_collisions_that_need_foresight() {
     }
 }
 
+/// The report on the built-in student's incident of a seed.
+fn student(seed: u64) -> Value {
+    run(&format!("sim --hard --json --seed {seed} --episodes 1 --nominal 0")).passed().json()
+}
+
+#[test]
+fn the_monitor_stops_for_an_oncoming_car_that_touches_something_else() {
+    for seed in [20048, 20389] {
+        let report = student(seed);
+        assert!(report["incidents"][0]["without_monitor"]["collision"].is_object(), "{report}");
+        assert_eq!(report["sets"][2]["with_monitor"]["at_fault"], 0, "{report}");
+    }
+}
+
+#[test]
+fn an_oncoming_car_that_hits_the_car_ahead_does_not_come_out_of_it() {
+    for seed in [20114, 20142, 20498] {
+        let report = student(seed);
+        assert_eq!(
+            [&report["sets"][0]["episodes"], &report["sets"][0]["with_monitor"]["at_fault"]],
+            [1, 0],
+            "{report}"
+        );
+    }
+}
+
+#[test]
+fn a_collision_under_the_hardest_stop_that_the_monitor_can_publish_was_unavoidable() {
+    let report = student(10240);
+    assert_eq!(report["incidents"][0]["hindsight"]["avoidable"], false, "{report}");
+}
+
+#[test]
+fn oncoming_traffic_in_a_bend_causes_no_needless_stop() {
+    for seed in [20023, 20135] {
+        let report = run(&format!("sim --hard --json --seed {seed} --episodes 0 --nominal 1")).passed().json();
+        assert_eq!((&report["nominal"]["episodes"], &report["failures"]), (&json!(1), &json!([])));
+    }
+}
+
 #[test]
 fn the_monitor_goes_on_braking_for_a_neighbour_whose_speed_it_has_lost() {
     for seed in [10104, 10246, 10408] {
-        let report = run(&format!("sim --hard --json --seed {seed} --episodes 1 --nominal 0")).passed().json();
+        let report = student(seed);
         let at_fault = ["without_monitor", "with_monitor"].map(|arm| &report["sets"][0][arm]["at_fault"]);
         assert_eq!(at_fault, [1, 0], "{report}");
     }

@@ -118,10 +118,7 @@ fn routes(scene: &Scene, set: Set) -> Option<(Sketch, Option<usize>)> {
 
     // The ego, and then each of the simulator's road users.
     let users = worlds[0].objects().take_while(|object| matches!(object.kind, Kind::Vehicle | Kind::Pedestrian));
-    let others = users.map(|user| Actor {
-        kind: user.kind,
-        size_m: [user.footprint.length_m, user.footprint.width_m, user.height_m],
-    });
+    let others = users.map(Actor::from);
     let mut cast: Vec<(Actor, Vec<_>)> = [Actor::EGO].into_iter().chain(others).map(|actor| (actor, vec![])).collect();
     for world in &worlds {
         let bodies = [world.ego().footprint()].into_iter().chain(world.objects().map(|object| object.footprint));

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use nalgebra::{Isometry2, Isometry3, Point2, Translation2, Translation3, Vector3};
 use physwam_sim::vehicle::{FRONT_M, HEIGHT_M, REAR_M, WIDTH_M};
-use physwam_sim::{Footprint, Kind, lifted};
+use physwam_sim::{Footprint, Kind, Object, lifted};
 
 /// Frames a second, of every track.
 pub const RATE_HZ: f64 = 12.0;
@@ -20,6 +20,12 @@ pub struct Actor {
     pub kind: Kind,
     /// Length, width and height.
     pub size_m: [f64; 3],
+}
+
+impl From<&Object> for Actor {
+    fn from(object: &Object) -> Self {
+        Self { kind: object.kind, size_m: [object.footprint.length_m, object.footprint.width_m, object.height_m] }
+    }
 }
 
 impl Actor {

@@ -81,6 +81,8 @@ pub(crate) enum Intent {
     },
     /// Follows a perturbed route.
     Stray(Perturbation),
+    /// It is moved as one of the world's wrecks.
+    Wrecked,
 }
 
 /// The stretch of road that something takes up, as those behind it see it.
@@ -124,7 +126,7 @@ impl Agent {
                 [self.speed_mps > 0.0 && offset_m * to_offset_m.signum() < lane_m + 0.5; 2]
             }
             Intent::Merge => [true, offset_m > -1.0],
-            Intent::Stray(_) => [-0.5, 0.5]
+            Intent::Stray(_) | Intent::Wrecked => [-0.5, 0.5]
                 .map(|middle| (offset_m - middle * lane_m).abs() < (lane_m + self.object.footprint.width_m) / 2.0),
             _ => [offset_m < 0.0, offset_m > 0.0],
         };
@@ -143,7 +145,7 @@ impl Agent {
         self.wake_m = f64::INFINITY;
         let mut turn_rad = 0.0;
         match self.intent {
-            Intent::Stay => return,
+            Intent::Stay | Intent::Wrecked => return,
             Intent::Stray(perturbation) => {
                 let body = &mut self.object.footprint;
                 (body.pose, self.speed_mps) = perturbation.step(&road.line, &body.pose, self.speed_mps, step_s);

@@ -145,8 +145,8 @@ impl World {
         })
     }
 
-    /// From now on the neighbour follows its perturbed route, through whatever is in its way. The ego is driven by
-    /// the caller, so a perturbation of its route changes nothing here: see [`Self::perturbed_plan`].
+    /// From now on the neighbour follows its perturbed route, through anything unless the caller makes it a wreck. The
+    /// ego is driven by the caller, so a perturbation of its route changes nothing here: see [`Self::perturbed_plan`].
     pub fn perturb(&mut self, perturbation: Perturbation) {
         if let Some(index) = perturbation.neighbour {
             (self.agents[index].intent, self.agents[index].wake_m) = (Intent::Stray(perturbation), f64::INFINITY);

@@ -28,6 +28,7 @@ pub mod tracker;
 pub mod vehicle;
 pub mod windows;
 mod world;
+mod wreck;
 
 pub use agent::{Kind, Object};
 pub use columns::Columns;

@@ -14,6 +14,7 @@ use crate::look::Look;
 use crate::scene::Scene;
 use crate::score::Map;
 use crate::vehicle::{FRONT_M, REAR_M};
+use crate::wreck::Wreck;
 
 /// The speed limit of every scene. The expert keeps 1 m/s under it.
 pub const SPEED_LIMIT_MPS: f64 = 9.0;
@@ -25,6 +26,7 @@ pub(crate) const STOPPED_MPS: f64 = 0.05;
 pub struct World {
     pub(crate) scene: Arc<Scene>,
     pub(crate) agents: Vec<Agent>,
+    pub(crate) wrecks: Vec<Wreck>,
     pub(crate) look: Look,
     /// The ego's rear axle against the road.
     pub(crate) place: Place,
@@ -53,7 +55,7 @@ impl World {
         }
         let place = Place { station_m: 0.0, offset_m: scene.guide.offset_m(0.0) };
         let ego = VehicleState { pose: scene.road.line.pose(0.0, place.offset_m), ..VehicleState::default() };
-        Self { scene: Arc::new(scene), agents, look: Look::new(rng), place, ego, time_s: 0.0 }
+        Self { scene: Arc::new(scene), agents, wrecks: Vec::new(), look: Look::new(rng), place, ego, time_s: 0.0 }
     }
 
     /// Since the start.
@@ -76,6 +78,7 @@ impl World {
         self.place = self.scene.road.line.place(ego.pose.translation.vector.into());
         self.ego = ego;
         self.time_s += step_s;
+        self.move_wrecks(step_s);
     }
 
     pub(crate) fn ego_claim(&self) -> Claim {

@@ -3,9 +3,11 @@
 use physwam_planner::nalgebra::Vector2;
 use physwam_planner::{NoPlan, Plan};
 use physwam_safety::{Fault, STEP_S};
+use physwam_scenes::Scene;
 use physwam_sim::{Change, Contact, Culprit, Footprint, Incident, Perturbation, World};
 use serde::Serialize;
 
+use super::crash::Crashes;
 use super::hindsight::{Hindsight, Moment};
 use super::unguarded::Unguarded;
 use crate::sim::clock;
@@ -86,16 +88,18 @@ pub fn trial(driver: &mut Driver, seed: u64) -> anyhow::Result<Option<Trial>> {
     if culprit == Culprit::Ego {
         incident.acceleration_mps2 = BAD_PLAN_MPS2;
     }
-    let mut world = World::with_barriers(seed);
+    let scene = Scene::new(seed);
+    let mut world = scene.world().clone();
     let mut guard = Guard::new(driver.origin.clone(), &world)?;
     let Some((past, perturbation)) = approach(driver, seed, &incident, &mut world, &mut guard)? else {
         return Ok(None);
     };
     world.perturb(perturbation);
+    let crashes = Crashes { scene, neighbour: perturbation.neighbour };
 
     driver.take_over(&past, seed)?;
     let mut unguarded = Unguarded::after(&guard);
-    let without_monitor = play(&world, perturbation, |world| {
+    let without_monitor = play(&world, &crashes, |world| {
         let plan = perturbed(driver, world, perturbation)?;
         unguarded.advance(world, &plan);
         Ok(Vec::new())
@@ -103,7 +107,7 @@ pub fn trial(driver: &mut Driver, seed: u64) -> anyhow::Result<Option<Trial>> {
 
     driver.take_over(&past, seed)?;
     let mut moments = vec![Moment::new(&world, &guard)];
-    let with_monitor = play(&world, perturbation, |world| {
+    let with_monitor = play(&world, &crashes, |world| {
         // After a latch every plan would be denied.
         let plan = guard.faults.is_empty().then(|| perturbed(driver, world, perturbation)).transpose()?;
         guard.advance(world, plan.as_ref())?;
@@ -117,7 +121,7 @@ pub fn trial(driver: &mut Driver, seed: u64) -> anyhow::Result<Option<Trial>> {
         Change::Offset => "offset",
         Change::Both => "both",
     };
-    let hindsight = struck.map(|contact| Hindsight::new(&moments, contact.object));
+    let hindsight = struck.map(|contact| Hindsight::new(&moments, contact.object, &crashes));
     let start_s = clock::tenths(world.time_s());
     Ok(Some(Trial { seed, set, change, start_s, with_monitor, without_monitor, hindsight }))
 }
@@ -170,11 +174,12 @@ fn perturbed(driver: &mut Driver, world: &World, perturbation: Perturbation) -> 
 /// `advance` moves the world on by a step, and gives what is latched. No latch ends an arm while the vehicle moves.
 fn play(
     start: &World,
-    perturbation: Perturbation,
+    crashes: &Crashes,
     mut advance: impl FnMut(&mut World) -> anyhow::Result<Vec<Fault>>,
 ) -> anyhow::Result<Arm> {
     let (mut world, mut left_road) = (start.clone(), false);
     for step in 1.. {
+        crashes.settle(&mut world);
         let before = world.clone();
         let faults = advance(&mut world)?;
         left_road |= world.is_off_road();
@@ -186,7 +191,7 @@ fn play(
             let relative_mps = (own_mps - other_mps).norm();
             Collision { at_fault: is_at_fault, with, after_s: duration_s, speed_mps, relative_mps }
         });
-        let has_played_out = perturbation.neighbour.map_or(step >= BAD_PLAN_STEPS, |neighbour| {
+        let has_played_out = crashes.neighbour.map_or(step >= BAD_PLAN_STEPS, |neighbour| {
             let apart_m =
                 |world: &World| (footprint(world, neighbour).centre() - world.ego().footprint().centre()).norm();
             step >= NEIGHBOUR_STEPS && apart_m(&world) >= apart_m(&before)

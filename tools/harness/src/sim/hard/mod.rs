@@ -1,5 +1,6 @@
 //! The stress suite: incidents that are driven with the monitor and without it, and nominal routes for what it costs.
 
+mod crash;
 mod hindsight;
 mod incident;
 mod report;
