@@ -55,6 +55,12 @@ COMMANDS = [
     ("sim", "1 scene", "sim --episodes 1 --seed {seed}"),
     ("sim", "20 scenes, the expert", "sim --episodes 20 --seed {seed} --driver expert"),
     ("sim --bag", "2 scenes, the expert", "sim --episodes 2 --seed {seed} --driver expert --bag out"),
+    ("sim --hard", "4 incidents", "sim --hard --episodes 4 --nominal 0 --seed {seed}"),
+    ("sim --hard", "100 incidents, the expert", "sim --hard --episodes 100 --nominal 0 --seed {seed} --driver expert"),
+    ("scenes random", "1 scene", "scenes random 1 --seed {seed} -o out"),
+    ("scenes random", "20 scenes", "scenes random 20 --seed {seed} -o out"),
+    ("scenes random", "20 scenes, `--physics --render`", "scenes random 20 --seed {seed} --physics --render -o out"),
+    ("scenes make", "30 s and 32 road users", "scenes make {crowd} -o out"),
     ("demo", "1 scene", "demo --seed {seed} -o out"),
     ("windows", "20 scenes, stills", "windows --episodes 20 --seed {seed} -o out"),
     ("windows", "4 scenes, clips", "windows --episodes 4 --seed {seed} --clips -o out"),
@@ -92,6 +98,8 @@ class Inputs:
         path = self.folder / f"{name}-{self.seed}"
         if not path.exists() and name == "cameras":
             long_bag.write(path, long_bag.first_messages(self.camera_bag), CAMERA_INSTANTS, StoragePlugin.MCAP)
+        elif name == "crowd":
+            path.write_text(json.dumps(crowd(self.seed)))
         elif not path.exists():
             program, arguments = self.recipes[name]
             run([program, *self.fill(arguments), str(path)], self.folder)
@@ -99,6 +107,17 @@ class Inputs:
 
     def fill(self, arguments: str) -> list[str]:
         return [self[word[1:-1]] if word.startswith("{") else word for word in shlex.split(arguments)]
+
+
+def crowd(road: int) -> dict[str, object]:
+    """The largest scene file: the ego runs into a queue, beside oncoming traffic."""
+
+    def track(along_m: float, way_m: float, left_m: float = 0) -> list[dict[str, float]]:
+        return [{"t_s": 30 * end, "along_m": along_m + way_m * end, "left_m": left_m} for end in (0, 1)]
+
+    tracks = [track(60 + 8 * car, 30) for car in range(16)] + [track(120 + 8 * car, -120, 3.8) for car in range(15)]
+    others = [{"name": f"car{index}", "track": points} for index, points in enumerate(tracks)]
+    return {"physwam_scene": 1, "road": road, "duration_s": 30, "ego": track(0, 200), "others": others}
 
 
 def run(command: list[str], folder: Path | str) -> None:
