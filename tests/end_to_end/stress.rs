@@ -22,7 +22,8 @@ fn the_monitor_avoids_the_collisions_that_need_foresight() {
         (14, "an oncoming car in the lane"),
         (62, "a neighbour that swerves"),
         (12, "a parked car that pulls out"),
-        (228, "a cut-in whose far side stays put"),
+        (302, "a cut-in whose far side stays put"),
+        (64, "a cut-in whose speed is lost, and must be remembered"),
         (332, "an oncoming car at the end of a stop"),
         (77, "a plan that swerves into a parked car"),
         (95, "a plan that swerves into oncoming traffic"),
@@ -73,15 +74,6 @@ fn oncoming_traffic_in_a_bend_causes_no_needless_stop() {
     for seed in [20023, 20135] {
         let report = run(&format!("sim --hard --json --seed {seed} --episodes 0 --nominal 1")).passed().json();
         assert_eq!((&report["nominal"]["episodes"], &report["failures"]), (&json!(1), &json!([])));
-    }
-}
-
-#[test]
-fn the_monitor_goes_on_braking_for_a_neighbour_whose_speed_it_has_lost() {
-    for seed in [10104, 10246, 10408] {
-        let report = student(seed);
-        let at_fault = ["without_monitor", "with_monitor"].map(|arm| &report["sets"][0][arm]["at_fault"]);
-        assert_eq!(at_fault, [1, 0], "{report}");
     }
 }
 
