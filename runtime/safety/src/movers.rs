@@ -177,3 +177,20 @@ fn spans(outline: &Outline, place: impl Fn([f64; 2]) -> [f64; 2]) -> [Span; 2] {
     }
     spans
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slope_counts_from_3_2_standard_errors_of_its_scatter() {
+        // These leave the fitted line as it is, and make the slope's error √(14 / 3 / 10) = 0.6831.
+        let scatter_m = [2.0, -1.0, -2.0, -1.0, 2.0];
+        let measured_mps = |true_mps: f64| {
+            speed_mps((0..5).map(|step| [step as f64, true_mps * step as f64 + scatter_m[step]]), NOISE_M)
+        };
+        for (true_mps, expected_mps) in [(2.19, 2.19), (-2.19, -2.19), (2.18, 0.0), (-2.18, 0.0)] {
+            assert!((measured_mps(true_mps) - expected_mps).abs() < 1e-12, "{true_mps}");
+        }
+    }
+}

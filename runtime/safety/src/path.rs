@@ -190,3 +190,24 @@ impl Path {
 pub(crate) fn stand(pose: Pose, trajectory: &mut Trajectory) {
     trajectory.points = [Point { pose, ..Point::default() }; MIN_POINTS].into();
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_beside_a_bend_or_past_its_end_is_located_by_its_arc_and_radius() {
+        // Around (0, 10), for 20 m.
+        let at = |along_m: f64, left_m: f64| {
+            let (sin, cos) = libm::sincos(along_m / 10.0);
+            Pose::new((10.0 - left_m) * sin, 10.0 - (10.0 - left_m) * cos, along_m / 10.0)
+        };
+        let path = Path::new(&core::array::from_fn::<_, 41, _>(|step| at(step as f64 / 2.0, 0.0)));
+        let locate = path.locator(path.last_bend_per_m());
+        for (along_m, left_m) in (0..30).flat_map(|along_m| [-4.0, 4.0].map(|left_m| (f64::from(along_m), left_m))) {
+            let place = at(along_m, left_m);
+            let found_m = locate([place.x_m, place.y_m]);
+            assert!(libm::hypot(found_m[0] - along_m, found_m[1] - left_m) < 0.01, "{along_m} {left_m}: {found_m:?}");
+        }
+    }
+}

@@ -59,3 +59,31 @@ impl Mover {
         self.now_m().into_iter().zip(other.now_m()).all(|(a, b)| a[0] - b[1] <= SAME_M && b[0] - a[1] <= SAME_M)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MOVER: Mover =
+        Mover { age_s: 0.0, along_m: [10.0, 14.0], aside_m: [2.0, 4.0], side: 1.0, along_mps: 4.0, inwards_mps: -1.0 };
+
+    fn path_from(x_m: f64) -> Path {
+        Path::new(&[0.0, 4.0, 8.0].map(|along_m| Pose::new(x_m + along_m, 0.0, 0.0)))
+    }
+
+    #[test]
+    fn it_is_recalled_on_a_new_path_as_older_and_as_not_leaving() {
+        let recalled = |mover| Threat::new(mover, &path_from(0.0), 3.0, 0, None).recall(&path_from(2.0), 250_000_000);
+        assert_eq!(recalled(MOVER), Some(Mover { age_s: 0.25, along_m: [8.0, 12.0], inwards_mps: 0.0, ..MOVER }));
+        assert_eq!(recalled(Mover { along_mps: 0.0, ..MOVER }), None);
+    }
+
+    #[test]
+    fn a_mover_within_1_m_on_both_axes_is_the_same() {
+        for (shift_m, is_near) in [([5.0, 3.0], true), ([5.125, 0.0], false), ([0.0, 3.125], false)] {
+            let [along_m, aside_m] = [0, 1].map(|axis| MOVER.now_m()[axis].map(|at_m| at_m + shift_m[axis]));
+            let other = Mover { along_m, aside_m, ..MOVER };
+            assert_eq!([MOVER.is_near(&other), other.is_near(&MOVER)], [is_near; 2], "{shift_m:?}");
+        }
+    }
+}

@@ -2,92 +2,9 @@
 
 use physwam_safety::*;
 
-use crate::kit::{Link, MS, Obstacle, Script, World, config};
-use crate::{Bench, along_x, assert_near, cruising};
-
-/// A whole number of cells in 0.1 s, as are the things' speeds, so that no place is rounded.
-const SPEED_MPS: f64 = 7.5;
-/// From the rear axle to the end of the gap.
-const REACH_M: f64 = 4.049 + 3.0;
-/// From a cell's corner to its centre.
-const HALF_M: f64 = 0.0625;
-
-type Points = Vec<[f64; 2]>;
-
-/// A box, by the cell that is its least corner at time zero.
-#[derive(Clone, Copy, Debug)]
-struct Thing {
-    at_m: [f64; 2],
-    size_m: [f64; 2],
-    velocity_mps: [f64; 2],
-}
-
-fn walker(x_m: f64, y_m: f64, inwards_mps: f64) -> Thing {
-    Thing { at_m: [x_m, y_m], size_m: [0.375; 2], velocity_mps: [0.0, -inwards_mps] }
-}
-
-fn car(x_m: f64, y_m: f64, velocity_mps: [f64; 2]) -> Thing {
-    Thing { at_m: [x_m, y_m], size_m: [4.0, 1.75], velocity_mps }
-}
-
-impl Thing {
-    fn points(&self, time_s: f64) -> Points {
-        let cells = |axis: usize| {
-            let from_m = self.at_m[axis] + HALF_M + self.velocity_mps[axis] * time_s;
-            (0..=(8.0 * self.size_m[axis]) as u32).map(move |cell| from_m + f64::from(cell) / 8.0)
-        };
-        cells(0).flat_map(|x_m| cells(1).map(move |y_m| [x_m, y_m])).collect()
-    }
-
-    /// Where the monitor would stop for it, and for its mirror image.
-    fn stop_m(self) -> Option<f64> {
-        let mirrored = |time_s| self.points(time_s).into_iter().map(|[x_m, y_m]| [x_m, -y_m]).collect();
-        let stop_m = stop_for(|time_s| self.points(time_s));
-        assert_eq!(stop_m.is_some(), stop_for(mirrored).is_some(), "{self:?}");
-        stop_m
-    }
-}
-
-impl Bench {
-    /// Gives the monitor a cloud of points in the odometry's frame.
-    fn show(&mut self, points_m: &[[f64; 2]]) {
-        let mut grid = ObstacleGrid::default();
-        for &[x_m, y_m] in points_m {
-            let point = self.car.pose.locate(&Pose::new(x_m, y_m, 0.0));
-            grid.insert(point.x_m as f32, point.y_m as f32);
-        }
-        assert!(self.monitor.handle(self.now(), Event::Obstacles { stamp_ns: self.now().ros_ns, grid: &grid }));
-    }
-
-    fn mover_stop_m(&mut self) -> Option<f64> {
-        self.tick();
-        self.seen.limit.filter(|limit| limit.cause == LimitCause::MovingObstacle).map(|limit| limit.distance_m)
-    }
-}
-
-/// In shadow at the origin at time zero, having seen `count` clouds that were `period_s` apart.
-fn watched(config: Config, speed_mps: f64, count: u32, period_s: f64, points: impl Fn(f64) -> Points) -> Bench {
-    let mut world = World::new(config, Script::cruise(speed_mps));
-    (world.link, world.silent) = (Link::Dead, vec![Fault::ObstaclesLost]);
-    (world.car.speed_mps, world.car.pose.x_m) = (speed_mps, -speed_mps * period_s * f64::from(count));
-    for left in (0..count).rev() {
-        world.run(period_s);
-        world.show(&points(-period_s * f64::from(left)));
-    }
-    world
-}
-
-/// The same, previewing a plan along x.
-fn planned(config: Config, speed_mps: f64, count: u32, period_s: f64, points: impl Fn(f64) -> Points) -> Bench {
-    let mut world = watched(config, speed_mps, count, period_s, points);
-    let plan = along_x(|time_s| speed_mps * time_s + time_s * time_s / 2.0);
-    assert_eq!(world.offer(plan), Outcome::Approved);
-    world
-}
-
-fn stop_for(points: impl Fn(f64) -> Points) -> Option<f64> {
-    planned(config(10), SPEED_MPS, 7, 0.1, points).mover_stop_m()
-}
+use crate::kit::{MS, Obstacle, Script, World, config};
+use crate::things::*;
+use crate::{Bench, along_x, assert_near, cruising, poses};
 
 #[test]
 fn the_gap_is_kept_to_where_someone_will_cross() {
@@ -199,6 +116,11 @@ fn a_speed_takes_three_clouds_across_and_four_along_and_a_fast_sensor_is_no_wors
 }
 
 #[test]
+fn what_would_have_had_to_go_over_40_mps_is_another_thing() {
+    assert_eq!([38.75, 41.25].map(|mps| car(30.0, -0.875, [-mps, 0.0]).stop_m().is_some()), [true, false]);
+}
+
+#[test]
 fn a_walker_is_followed_among_things_that_stand() {
     let standing = (0..12).flat_map(|row| [-6.0, 6.0].map(|y_m| walker(2.5 * f64::from(row), y_m, 0.0)));
     let things: Vec<_> = standing.chain([walker(15.0, 3.0, 1.25)]).collect();
@@ -301,33 +223,6 @@ fn plans_that_meet_a_wall_ever_sooner_do_not_make_it_oncoming() {
 }
 
 #[test]
-fn a_threat_whose_speed_is_lost_is_remembered_for_a_second_while_something_is_where_it_should_be() {
-    // Once it touches this wall, it is no thing of its own.
-    let wall = |y_m| Thing { size_m: [40.0, 0.0], ..car(0.0, y_m, [0.0; 2]) }.points(0.0);
-    let stops = |thing: Thing, clear_clouds: u32, stays: bool| {
-        let mut world = planned(config(10), SPEED_MPS, 5, 0.1, |time_s| thing.points(time_s));
-        assert!(world.mover_stop_m().is_some());
-        let cloud = |count: u32| {
-            world.run(0.1);
-            world.offer(along_x(|time_s| SPEED_MPS * (time_s + 0.1 * f64::from(count))));
-            let mut points = thing.points(0.1 * f64::from(count));
-            if count > clear_clouds {
-                let (wall_m, bridge_m) = (points[0][1].max(1.0) + 1.875, [points[0][0], points[0][1] + 2.125]);
-                points.retain(|_| stays);
-                points.extend(wall(wall_m).into_iter().chain([bridge_m]));
-            }
-            world.show(&points);
-            world.mover_stop_m().is_some()
-        };
-        (1..=16).map(cloud).skip(clear_clouds as usize).take_while(|&stops| stops).count()
-    };
-    let (cutting_in, oncoming) = (car(10.0, 2.0, [5.0, -1.25]), car(36.0, 4.75, [-7.5, -2.5]));
-    // After 0.4 s the first is in the path, and so is a plain obstacle.
-    let remembered = [(cutting_in, 0, true), (cutting_in, 0, false), (oncoming, 0, true), (oncoming, 3, true)];
-    assert_eq!(remembered.map(|(thing, clear_clouds, stays)| stops(thing, clear_clouds, stays)), [4, 0, 0, 11]);
-}
-
-#[test]
 fn what_was_seen_moves_with_a_pose_jump() {
     let mut world = planned(config(10), SPEED_MPS, 5, 0.1, |time_s| walker(15.0, 3.0, 1.25).points(time_s));
     world.car.pose.y_m -= 20.0;
@@ -378,4 +273,18 @@ fn a_plan_that_turns_into_what_cannot_be_stopped_for_is_denied_unless_the_last_o
     world.engage();
     world.run(6.0);
     assert_eq!(swerve(&mut world, &[bumper_at(6.8)]), Outcome::Approved);
+}
+
+#[test]
+fn a_plan_that_points_at_oncoming_traffic_is_denied_only_if_it_reaches_that_far() {
+    let outcome = |ahead_m: f64| {
+        let mut world = cruising(10, 4.0);
+        world.obstacles = vec![Obstacle { x_m: world.car.pose.x_m + ahead_m + 14.0, y_m: 2.5, speed_mps: -10.0 }];
+        world.run(1.0);
+        world.steady_ns += MS;
+        let start = Pose { yaw_rad: 0.1, ..world.published().points[0].pose };
+        world.offer(poses(|time_s| start.place(&Pose::new(4.0 * time_s, 0.0, 0.0))))
+    };
+    // The bumper ends 20 m on, and the last cloud has the car 1 m further off than it is.
+    assert_eq!([18.0, 20.0].map(outcome), [Outcome::Denied(Denial::CollisionCourse), Outcome::Approved]);
 }

@@ -11,8 +11,10 @@ mod faults;
 mod foresight;
 mod inputs;
 mod limiting;
+mod memory;
 mod review;
 mod sequences;
+mod things;
 mod traffic;
 
 use kit::{Link, MS, Script, World};
