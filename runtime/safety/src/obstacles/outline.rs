@@ -85,3 +85,38 @@ fn flood(unvisited: &mut [u64; TILE_ROWS], first_row: usize, tiles: &mut heaples
         (row.saturating_sub(GAP)..TILE_ROWS.min(row + GAP + 1)).for_each(|row| take(tiles, row, columns));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The centre of a cell, counted from the rear axle.
+    fn centre(cell: [i32; 2]) -> [f32; 2] {
+        cell.map(|index| (index as f32 + 0.5) / 8.0)
+    }
+
+    fn grid_of(cells: impl IntoIterator<Item = [i32; 2]>) -> ObstacleGrid {
+        let mut grid = ObstacleGrid::default();
+        cells.into_iter().map(centre).for_each(|[x_m, y_m]| grid.insert(x_m, y_m));
+        grid
+    }
+
+    #[test]
+    fn an_octagon_is_outlined_by_its_corners() {
+        let corners = [[4, 0], [3, 3], [0, 4], [-3, 3], [-4, 0], [-3, -3], [0, -4], [3, -3]];
+        let grid = grid_of(corners.into_iter().chain([[0, 0]]));
+        assert!(grid.outlines().eq([corners.map(centre)]));
+    }
+
+    #[test]
+    fn things_are_found_from_4_m_behind_to_60_m_ahead_and_16_m_to_each_side() {
+        for cells in [[[-32, 0], [-33, 0]], [[479, 0], [480, 0]], [[0, -128], [0, -129]], [[0, 127], [0, 128]]] {
+            assert_eq!(cells.map(|cell| grid_of([cell]).outlines().count()), [1, 0], "{cells:?}");
+        }
+    }
+
+    #[test]
+    fn a_grid_with_every_cell_held_has_no_things() {
+        assert_eq!(grid_of((-32..480).flat_map(|x| (-128..128).map(move |y| [x, y]))).outlines().count(), 0);
+    }
+}
