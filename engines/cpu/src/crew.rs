@@ -102,7 +102,7 @@ impl Drop for Crew {
 
 impl Shared {
     fn work(&self, thread: usize) {
-        while let Ok(left) = self.unclaimed.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)) {
+        while let Ok(left) = self.unclaimed.try_update(SeqCst, SeqCst, |left| left.checked_sub(1)) {
             // SAFETY: the job was stored before its tasks could be claimed, and `run` does not return until the one
             // that was just claimed is finished.
             let (work, tasks) = unsafe { *self.job.load(SeqCst) };

@@ -38,7 +38,7 @@ pub(crate) struct Curve {
 
 impl Curve {
     pub(crate) fn new(plan: &Plan) -> Self {
-        let [mut xs, mut ys, mut yaws] = [(); 3].map(|()| Knots::from_slice(&[0.0]));
+        let [mut xs, mut ys, mut yaws] = [(); 3].map(|()| Knots::from([0.0]));
         for &[x, y, yaw] in plan.waypoints() {
             let last_yaw = yaws[yaws.len() - 1];
             xs.push(x);
@@ -83,7 +83,7 @@ pub(crate) struct Node {
     pub(crate) speed_mps: f64,
 }
 
-type Nodes = SmallVec<[Node; 2 * MAX_POSES]>;
+type Nodes = SmallVec<Node, { 2 * MAX_POSES }>;
 
 /// A plan as a path that only goes forwards, with a place and a speed for each step.
 pub(crate) struct Course {

@@ -89,7 +89,7 @@ impl Scheduler {
     /// How many times slower than when they were timed the settings now run: in the last plan, or in a quarter of
     /// the recent ones if that is worse.
     pub fn load(&self) -> f64 {
-        let mut loads: SmallVec<[f64; LOAD_PLANS]> =
+        let mut loads: SmallVec<f64, LOAD_PLANS> =
             self.recent.iter().map(|(timed_ns, real_ns)| real_ns / timed_ns).collect();
         let Some(&last) = loads.last() else { return 1.0 };
         loads.sort_unstable_by(f64::total_cmp);

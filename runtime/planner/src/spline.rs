@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 /// One number for each knot. Those of any usual plan need no allocation.
-pub(crate) type Knots = SmallVec<[f64; 32]>;
+pub(crate) type Knots = SmallVec<f64, 32>;
 
 /// Starts with a given slope, and ends on a parabola, so that constant acceleration is reproduced exactly.
 pub(crate) struct Spline {

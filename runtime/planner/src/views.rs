@@ -46,7 +46,7 @@ impl Views {
 
     /// The frames with their crops. One of another size than its calibration may be scaled or cut, and nothing
     /// says which, so it is refused.
-    pub(crate) fn crop<'a>(&self, spec: &ModelSpec, frames: &[Frame<'a>]) -> Result<SmallVec<[Frame<'a>; 16]>, NoPlan> {
+    pub(crate) fn crop<'a>(&self, spec: &ModelSpec, frames: &[Frame<'a>]) -> Result<SmallVec<Frame<'a>, 16>, NoPlan> {
         let cropped = |(index, (view, camera)): (usize, (&View, &Camera))| {
             let frame = frames.get(index).ok_or_else(|| NoPlan::NoImage { view: view.name.clone() })?;
             let bad = |cause| NoPlan::BadImage { view: view.name.clone(), cause };

@@ -98,7 +98,8 @@ impl Status {
 }
 
 fn seal(message: &impl Serialize) -> heapless::Vec<u8, MAX_BYTES> {
-    let mut bytes = postcard::to_extend(&(VERSION, message), heapless::Vec::new()).expect("every message serialises");
+    let mut bytes = heapless::Vec::new();
+    postcard::to_extend(&(VERSION, message), &mut bytes).expect("every message serialises");
     let crc = CRC.checksum(&bytes);
     bytes.extend(crc.to_le_bytes());
     bytes
@@ -113,8 +114,5 @@ fn open<M: DeserializeOwned>(bytes: &[u8]) -> Result<M, Denial> {
     if version != VERSION {
         return Err(Denial::Version);
     }
-    match postcard::take_from_bytes(payload) {
-        Ok((message, [])) => Ok(message),
-        _ => Err(Denial::Corrupt),
-    }
+    postcard::from_bytes_exact(payload).or(Err(Denial::Corrupt))
 }

@@ -28,7 +28,7 @@ pub fn domain() -> Result<u16> {
 pub fn interface(wanted: Option<&str>) -> Result<(String, Ipv4Addr)> {
     let set = |name, value: &str| std::env::var(name).is_ok_and(|found| found == value);
     let local = set("ROS_LOCALHOST_ONLY", "1") || set("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST");
-    choose(&netdev::get_interfaces(), wanted, local)
+    choose(&netdev::interfaces().collect::<Vec<_>>(), wanted, local)
 }
 
 fn choose(interfaces: &[Interface], wanted: Option<&str>, local: bool) -> Result<(String, Ipv4Addr)> {
