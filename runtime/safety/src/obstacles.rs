@@ -120,8 +120,8 @@ impl ObstacleGrid {
         for from_column in (first_column / 64 * 64..=last_column).step_by(64) {
             let from_first = u64::MAX << first_column.saturating_sub(from_column);
             let to_last = u64::MAX >> (from_column + 63).saturating_sub(last_column);
-            for row in first_row..=last_row {
-                let mut bits = self.rows[row][from_column / 64] & from_first & to_last;
+            for (row, words) in self.rows.iter().enumerate().take(last_row + 1).skip(first_row) {
+                let mut bits = words[from_column / 64] & from_first & to_last;
                 while bits != 0 {
                     let x = centre_m(REAR_EDGE_M, row) - pose.x_m;
                     let y = centre_m(RIGHT_EDGE_M, from_column + bits.trailing_zeros() as usize) - pose.y_m;

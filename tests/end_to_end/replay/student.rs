@@ -82,7 +82,7 @@ fn a_model_with_a_quarter_of_its_weights_lost_fails_against_the_baseline() {
     for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "safetensors")) {
         let mut bytes = fs::read(&file).unwrap();
         let start = 8 + safetensors::SafeTensors::read_metadata(&bytes).unwrap().0;
-        bytes[start..].chunks_exact_mut(16).for_each(|numbers| numbers[..4].fill(0));
+        bytes[start..].as_chunks_mut::<16>().0.iter_mut().for_each(|numbers| numbers[..4].fill(0));
         fs::write(file, bytes).unwrap();
     }
     let steps = BASELINE.1.json()["setting"]["steps"].to_string();

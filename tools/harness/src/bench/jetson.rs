@@ -69,7 +69,7 @@ impl Reading {
     fn take(root: &Path) -> Self {
         let zone = |folder: PathBuf| {
             let celsius = read(&folder, "temp")?.parse::<i32>().map(f64::from).ok()? / 1e3;
-            Some((read(&folder, "type")?, celsius)).filter(|_| celsius > LOWEST_C)
+            (celsius > LOWEST_C).then_some((read(&folder, "type")?, celsius))
         };
         let folders = root.join("sys/class/thermal").read_dir().into_iter().flatten().flatten();
         Self {

@@ -54,7 +54,7 @@ impl Clip {
         })?;
         decode_video(stages, weights, latents.depth.chunks_exact(length), &mut |frame| {
             let code = |pixel: &[f32]| pixel.iter().map(|value| value.clamp(-1.0, 1.0)).sum::<f32>() / 3.0;
-            depth_m.push(frame.chunks_exact(3).map(|pixel| metres((code(pixel) + 1.0) / 2.0)).collect());
+            depth_m.push(frame.as_chunks::<3>().0.iter().map(|pixel| metres((code(pixel) + 1.0) / 2.0)).collect());
         })?;
         let (width, height) = (columns * VAE_STRIDE, rows * VAE_STRIDE);
         Ok(Self { name: view.name.clone(), width, height, rgb, depth_m, latents, latent_channels })
