@@ -30,7 +30,8 @@ class Ours:
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         assert self.process.stdout
         self.answers = map(json.loads, self.process.stdout)
-        self.given, self.actions = next(self.answers), []
+        self.given = next(self.answers)
+        self.actions: list[list[float]] = []
 
     def plan(self) -> float:
         print(file=self.process.stdin, flush=True)

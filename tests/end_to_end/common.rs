@@ -12,6 +12,15 @@ pub struct Run {
 }
 
 impl Run {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        Self {
+            status: output.status.code().expect("physwam was killed by a signal"),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+
     #[track_caller]
     pub fn passed(self) -> Self {
         assert_eq!(self.status, 0, "{}", self.stderr);
@@ -31,12 +40,7 @@ impl Run {
 }
 
 pub fn physwam(args: &[&dyn AsRef<OsStr>]) -> Run {
-    let output = Command::new(env!("CARGO_BIN_EXE_physwam")).args(args).output().unwrap();
-    Run {
-        status: output.status.code().expect("physwam was killed by a signal"),
-        stdout: String::from_utf8(output.stdout).unwrap(),
-        stderr: String::from_utf8(output.stderr).unwrap(),
-    }
+    Run::of(Command::new(env!("CARGO_BIN_EXE_physwam")).args(args))
 }
 
 pub fn repository() -> PathBuf {

@@ -4,6 +4,7 @@ mod bench;
 mod build;
 mod calib;
 mod common;
+mod cuda;
 mod demo;
 mod export;
 mod follow;
