@@ -7,7 +7,7 @@ base_frame: base_link
 odometry_topic: /localization/kinematic_state
 
 planner:
-  backend: tensorrt # or cuda, or cpu
+  backend: tensorrt # or cpu
   cameras:
     front: {image: /sensing/camera/CAM_FRONT/image_raw}
     left: {image: /sensing/camera/CAM_FRONT_LEFT/image_raw}

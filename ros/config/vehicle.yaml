@@ -7,7 +7,7 @@ base_frame: base_link # the middle of the rear axle
 odometry_topic: odom
 
 planner:
-  backend: tensorrt # or cuda, or cpu
+  backend: tensorrt # or cpu
   cameras:
     front: {image: camera/front/image_raw}
     left: {image: camera/left/image_raw}

@@ -12,15 +12,6 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
-        Self {
-            status: output.status.code().expect("physwam was killed by a signal"),
-            stdout: String::from_utf8(output.stdout).unwrap(),
-            stderr: String::from_utf8(output.stderr).unwrap(),
-        }
-    }
-
     #[track_caller]
     pub fn passed(self) -> Self {
         assert_eq!(self.status, 0, "{}", self.stderr);
@@ -40,7 +31,12 @@ impl Run {
 }
 
 pub fn physwam(args: &[&dyn AsRef<OsStr>]) -> Run {
-    Run::of(Command::new(env!("CARGO_BIN_EXE_physwam")).args(args))
+    let output = Command::new(env!("CARGO_BIN_EXE_physwam")).args(args).output().unwrap();
+    Run {
+        status: output.status.code().expect("physwam was killed by a signal"),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+        stderr: String::from_utf8(output.stderr).unwrap(),
+    }
 }
 
 pub fn repository() -> PathBuf {

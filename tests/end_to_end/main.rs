@@ -4,7 +4,6 @@ mod bench;
 mod build;
 mod calib;
 mod common;
-mod cuda;
 mod demo;
 mod export;
 mod follow;

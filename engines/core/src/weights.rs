@@ -16,11 +16,6 @@ const _: () = assert!(cfg!(target_endian = "little"), "weights are read in the m
 pub trait WeightSource: Send + Sync {
     /// The values of a weight. Int8 values come unscaled.
     fn read(&self, id: WeightId) -> io::Result<Vec<f32>>;
-
-    /// Fills `target` with a weight's bytes. `dtype` is the weight's own.
-    fn read_as(&self, id: WeightId, dtype: Dtype, target: &mut [u8]) -> io::Result<()> {
-        self.read(id).map(|values| target.copy_from_slice(&dtype.encode(&values)))
-    }
 }
 
 /// A graph and its weights.
@@ -48,10 +43,6 @@ impl WeightSource for Stored {
     fn read(&self, id: WeightId) -> io::Result<Vec<f32>> {
         let weight = &self.weights[id.0];
         weight.dtype.read(&self.file, weight.offset, weight.count())
-    }
-
-    fn read_as(&self, id: WeightId, _: Dtype, target: &mut [u8]) -> io::Result<()> {
-        self.file.read_exact_at(target, self.weights[id.0].offset)
     }
 }
 

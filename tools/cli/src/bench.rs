@@ -38,7 +38,7 @@ pub struct Args {
     /// The size of each camera's raw RGB frames, such as 1920x1080 [default: each view's own]
     #[arg(long, value_name = "WxH", value_parser = image_size)]
     camera: Option<(usize, usize)>,
-    /// cpu, cuda or tensorrt
+    /// cpu or tensorrt
     #[arg(long, value_name = "B", default_value_t)]
     backend: Backend,
     /// Threads for the cpu back end [default: one for each core]
@@ -86,7 +86,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let random = args.random.shape(model.as_deref(), attention)?;
     ensure!(random.is_some() || precision.is_none(), "--precision is only for random weights; a bundle has its own");
     ensure!(
-        random.is_none() || backend != Backend::TensorRt,
+        random.is_none() || backend == Backend::Cpu,
         "{backend} needs built engines: run `physwam export random:NAME -o BUNDLE` and `physwam build BUNDLE`, \
          then time that bundle"
     );
@@ -109,17 +109,11 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     };
 
     let (bundle, opening) = match random {
-        Some(shape) => open_random(&shape, precision.unwrap_or_default(), |model| {
-            work(model.spec())?;
-            match backend {
-                Backend::Cpu => backend::check_cpu_memory(model.spec(), model.graphs()),
-                _ => Ok(physwam_gpu::CudaGpu::find().map(drop)?),
-            }
-        })?,
+        Some(shape) => open_random(&shape, precision.unwrap_or_default(), |spec| work(spec).map(drop))?,
         None => timed(|| builtin::open(model.as_deref(), mode.or(args.sweep.then_some(Mode::Joint))))?,
     };
     let work = work(bundle.spec())?;
-    if backend != Backend::TensorRt {
+    if backend == Backend::Cpu {
         let device = backend::report(backend, Some(&bundle));
         ensure!(device.fits != Some(false), "{device}");
     }
@@ -140,14 +134,15 @@ fn timed(open: impl FnOnce() -> anyhow::Result<Bundle>) -> anyhow::Result<(Bundl
     Ok((open()?, start.elapsed()))
 }
 
-/// Nothing is written unless the model passes `check`. Writing it is no part of a cold start.
+/// Nothing is written unless the model passes `check` and fits in memory. Writing it is no part of a cold start.
 fn open_random(
     shape: &RandomShape,
     precision: Precision,
-    check: impl FnOnce(&RandomModel) -> anyhow::Result<()>,
+    check: impl FnOnce(&physwam_engine::ModelSpec) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Bundle, Duration)> {
     let model = RandomModel::new(shape, precision, DEFAULT_STEPS)?;
-    check(&model)?;
+    check(model.spec())?;
+    backend::check_cpu_memory(model.spec(), model.graphs())?;
     let (folder, bar) = (builtin::temporary_folder()?, physwam::progress_bar(0));
     let target = folder.path().join("random");
     model.write(&target, &crate::export::stages(&bar)).context("cannot write the random weights under TMPDIR")?;

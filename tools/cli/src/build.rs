@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use indicatif::{DecimalBytes, HumanDuration};
 use physwam::Outcome;
 use physwam_engine::Bundle;
-use physwam_gpu::{BuildOptions, Built, Gpu};
+use physwam_tensorrt::{BuildOptions, Built, Gpu};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -41,7 +41,7 @@ pub struct Args {
     /// Calibrate the cameras by this file from `physwam calib convert`, not by camera_info and /tf_static
     #[arg(long, value_name = "FILE")]
     rig: Option<PathBuf>,
-    /// cpu, cuda or tensorrt
+    /// cpu or tensorrt
     #[arg(long, value_name = "B", default_value_t)]
     backend: Backend,
     /// Begin this long after each bag's first message

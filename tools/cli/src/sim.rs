@@ -36,7 +36,7 @@ pub struct Args {
     /// Record the episodes as a new bag in this folder, for `replay` and `validate`
     #[arg(long, value_name = "DIR")]
     bag: Option<PathBuf>,
-    /// cpu, cuda or tensorrt
+    /// cpu or tensorrt
     #[arg(long, value_name = "B", default_value_t)]
     backend: Backend,
     /// Scenes at a time, which changes no result [default: one for each core]

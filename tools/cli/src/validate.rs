@@ -26,7 +26,7 @@ pub struct Args {
     /// The most moving instants to compare [default: 1000 with --teacher, or else 220]
     #[arg(long, value_name = "N")]
     instants: Option<usize>,
-    /// cpu, cuda or tensorrt [default: tensorrt once `physwam build` has run on the bundle]
+    /// cpu or tensorrt [default: tensorrt once `physwam build` has run on the bundle]
     #[arg(long, value_name = "B")]
     backend: Option<Backend>,
     /// Name the topic of a view, or of odometry, tf_static, command or route, where the bag leaves doubt
@@ -52,7 +52,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let (bundle, bag) = (Bundle::open(&bundle)?, Bag::open(&path)?);
     bundle.check_trained()?;
     bag.gaps().iter().for_each(|gap| eprintln!("note: {gap}"));
-    let is_built = physwam_gpu::has_engines(&bundle);
+    let is_built = physwam_tensorrt::has_engines(&bundle);
     let engine =
         backend::open(&bundle, backend.unwrap_or(if is_built { Backend::TensorRt } else { Backend::Cpu }), None)?;
 

@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 
 use physwam_cpu::CpuEngine;
 use physwam_engine::{Bundle, Engine};
-use physwam_gpu::{CudaGpu, Gpu};
+use physwam_tensorrt::Gpu;
 pub use report::{DeviceReport, check_cpu_memory, report};
 pub(crate) use report::{Size, kernel_bytes};
 use serde::{Deserialize, Serialize};
@@ -21,13 +21,11 @@ pub enum Backend {
     Cpu,
     /// The first GPU, with the engines from `physwam build`.
     TensorRt,
-    /// The first GPU, with cuBLASLt and fused kernels.
-    Cuda,
 }
 
 impl Backend {
     /// Every back end.
-    pub const ALL: [Self; 3] = [Self::Cpu, Self::TensorRt, Self::Cuda];
+    pub const ALL: [Self; 2] = [Self::Cpu, Self::TensorRt];
 }
 
 impl From<Backend> for &str {
@@ -35,7 +33,6 @@ impl From<Backend> for &str {
         match backend {
             Backend::Cpu => "cpu",
             Backend::TensorRt => "tensorrt",
-            Backend::Cuda => "cuda",
         }
     }
 }
@@ -51,7 +48,7 @@ impl std::str::FromStr for Backend {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let known = Self::ALL.into_iter().find(|&backend| text.eq_ignore_ascii_case(backend.into()));
-        known.ok_or_else(|| format!("`{text}` is not a back end; use cpu, cuda or tensorrt"))
+        known.ok_or_else(|| format!("`{text}` is not a back end; use cpu or tensorrt"))
     }
 }
 
@@ -70,6 +67,5 @@ pub fn open(bundle: &Bundle, backend: Backend, threads: Option<NonZeroUsize>) ->
     match backend {
         Backend::Cpu => Ok(Box::new(CpuEngine::open(bundle, threads)?)),
         Backend::TensorRt => Ok(Gpu::find()?.open(bundle)?),
-        Backend::Cuda => Ok(CudaGpu::find()?.open(bundle)?),
     }
 }

@@ -7,7 +7,7 @@ use physwam_engine::bundle::Part;
 use physwam_engine::graph::Graph;
 use physwam_engine::script::Script;
 use physwam_engine::{Bundle, ModelSpec, Setting};
-use physwam_gpu::{CudaGpu, Gpu, Memory};
+use physwam_tensorrt::Gpu;
 use serde::Serialize;
 
 use super::Backend;
@@ -36,8 +36,7 @@ pub fn report(backend: Backend, bundle: Option<&Bundle>) -> DeviceReport {
     let mut report = DeviceReport { backend, ..DeviceReport::default() };
     let problem = match backend {
         Backend::Cpu => report.look_at_cpu(bundle),
-        Backend::TensorRt => report.look_at_tensorrt(bundle),
-        Backend::Cuda => report.look_at_cuda(bundle),
+        Backend::TensorRt => report.look_at_gpu(bundle),
     };
     report.problem = problem.err().map(|error| format!("{error:#}"));
     report.judged()
@@ -63,24 +62,15 @@ impl DeviceReport {
         Ok(())
     }
 
-    fn look_at_tensorrt(&mut self, bundle: Option<&Bundle>) -> anyhow::Result<()> {
+    fn look_at_gpu(&mut self, bundle: Option<&Bundle>) -> anyhow::Result<()> {
         let gpu = Gpu::find();
-        self.needed_bytes = bundle.map(|bundle| physwam_gpu::needed_bytes(bundle, gpu.as_ref().ok()));
+        self.needed_bytes = bundle.map(|bundle| physwam_tensorrt::needed_bytes(bundle, gpu.as_ref().ok()));
         let gpu = gpu?;
-        self.note_gpu(gpu.to_string(), gpu.memory()?);
-        Ok(bundle.map_or(Ok(()), |bundle| gpu.check(bundle))?)
-    }
-
-    fn look_at_cuda(&mut self, bundle: Option<&Bundle>) -> anyhow::Result<()> {
-        self.needed_bytes = bundle.map(CudaGpu::needed_bytes).transpose()?;
-        let gpu = CudaGpu::find()?;
-        self.note_gpu(gpu.to_string(), gpu.memory()?);
-        Ok(())
-    }
-
-    fn note_gpu(&mut self, name: String, memory: Memory) {
-        (self.device, self.total_bytes) = (Some(name), Some(memory.total_bytes));
+        self.device = Some(gpu.to_string());
+        let memory = gpu.memory()?;
+        self.total_bytes = Some(memory.total_bytes);
         self.available_bytes = if memory.shared { system_bytes("MemAvailable") } else { Some(memory.free_bytes) };
+        Ok(bundle.map_or(Ok(()), |bundle| gpu.check(bundle))?)
     }
 
     /// Too little memory comes before other problems, since no rebuild mends it.
